@@ -358,7 +358,7 @@ def _refine_small_eigenpairs(
     vectors = vectors.copy()
     largest = values[0]  # of the most recent eigendecomposition
     while values[k - 1] < _REFINEMENT_THRESHOLD * largest:
-        leading_count = np.sum(values >= _REFINEMENT_THRESHOLD * largest)
+        leading_count = np.count_nonzero(values >= _REFINEMENT_THRESHOLD * largest)
         V, W = np.hsplit(vectors, [leading_count])  # leading and trailing, as views
         if A.uses_gram_matrix:
             scores = _iter_column_scores(A, values, W)
