@@ -356,50 +356,58 @@ def _refine_small_eigenpairs(
     """
     values = values.copy()
     vectors = vectors.copy()
-    largest = values[0]  # of the most recent eigendecomposition
-    while values[k - 1] < _REFINEMENT_THRESHOLD * largest:
-        leading_count = np.count_nonzero(values >= _REFINEMENT_THRESHOLD * largest)
-        V, W = np.hsplit(vectors, [leading_count])  # leading and trailing, as views
-        if A.uses_gram_matrix:
-            scores = _iter_column_scores(A, values, W)
-        else:
-            corrections = _compute_eigenvector_corrections(
-                M, values[:leading_count], V, W
-            )
-            W -= V @ corrections  # in place, to save memory
-            V += W @ corrections.T  # the opposite rotation keeps V orthogonal to W
-            scores = (B @ W for B in A.iter_blocks())
-        covariance = _sum_blockwise(Z.T @ Z for Z in scores) / (len(A.X) - 1)
-        trailing_values, rotation = np.linalg.eigh(covariance)
-        values[leading_count:] = trailing_values[::-1]
-        W[:] = W @ rotation[:, ::-1]
+    start = 0  # the index of the first eigenpair of the most recent eigendecomposition
+    while True:
+        # 1. Accept the eigenpairs that are not far below that one. If it is 0, all are.
+        is_accurate = values >= _REFINEMENT_THRESHOLD * values[start]
+        stop = int(np.count_nonzero(is_accurate))
+        if stop >= k:
+            return values, vectors
 
+        # 2. Recompute the others from the data.
+        V, W = np.hsplit(vectors, [stop])  # leading and trailing, as views
+        if not A.uses_gram_matrix:
+            _correct_eigenvectors(M, values[:stop], V, W)
+        values[stop:], W[:] = _compute_trailing_eigenpairs(A, values, W)
+
+        # 3. Set the eigenvalues that are only rounding error to 0, and sort them last.
         values[_find_null_eigenvalues(A, M, values, vectors)] = 0
-        order = np.argsort(-values, kind="stable")  # the zeros move to the end
+        order = np.argsort(-values, kind="stable")
         values = values[order]
         vectors = vectors[:, order]
-        largest = values[leading_count]  # 0 ends the loop
-    return values, vectors
+        start = stop
+
+
+def _compute_trailing_eigenpairs(
+    A: _CenteredMatrix, values: _Floats, W: _Floats
+) -> _Eigenpairs:
+    """Return the eigenpairs in the span of W, descending, by a PCA of the scores."""
+    if A.uses_gram_matrix:
+        scores = _iter_column_scores(A, values, W)
+    else:
+        scores = (B @ W for B in A.iter_blocks())
+    covariance = _sum_blockwise(Z.T @ Z for Z in scores) / (len(A.X) - 1)
+    trailing_values, rotation = np.linalg.eigh(covariance)
+    return trailing_values[::-1], W @ rotation[:, ::-1]
 
 
 # A few times eigh's error in a leading eigenvector, eps / _REFINEMENT_THRESHOLD.
 _MAX_EIGENVECTOR_CORRECTION = 1e-11
 
 
-def _compute_eigenvector_corrections(
-    C: _Floats, values: _Floats, V: _Floats, W: _Floats
-) -> _Floats:
-    """Return the first-order error of each trailing vector in W along each one in V.
+def _correct_eigenvectors(C: _Floats, values: _Floats, V: _Floats, W: _Floats) -> None:
+    """Remove, in place, the error of the trailing vectors W along the leading ones V.
 
     An error of eps along a large column can exceed a small component's scores. Scores
     on exact eigenvectors are uncorrelated. So if w is an exact eigenvector plus
     error * v, then v @ C @ w = error * the eigenvalue of v.
     """
     covariances = V.T @ (C @ W)
-    corrections: _Floats = covariances / values[:, None]
+    corrections = covariances / values[:, None]
     # A larger correction is the rounding error of C, divided by a small eigenvalue.
     corrections[abs(corrections) > _MAX_EIGENVECTOR_CORRECTION] = 0
-    return corrections
+    W -= V @ corrections
+    V += W @ corrections.T  # the opposite rotation keeps V orthogonal to W
 
 
 # The rank tolerance, as a ratio of variances. Its square root, 3e-13 or 1,400 eps, is
