@@ -407,7 +407,8 @@ def _correct_eigenvectors(C: _Floats, values: _Floats, V: _Floats, W: _Floats) -
     # A larger correction is the rounding error of C, divided by a small eigenvalue.
     corrections[abs(corrections) > _MAX_EIGENVECTOR_CORRECTION] = 0
     W -= V @ corrections
-    V += W @ corrections.T  # the opposite rotation keeps V orthogonal to W
+    # W is now the more accurate in small columns, so reorthogonalize V against it.
+    V -= W @ (W.T @ V)
 
 
 # The rank tolerance, as a ratio of variances. Its square root, 3e-13 or 1,400 eps, is

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 
 import pca as module
 
@@ -599,6 +599,12 @@ COLUMN_SCALES = {  # of d columns
 }
 
 
+def iter_column_orders(d):
+    """Yield column indices in order, reversed and shuffled."""
+    indices = np.arange(d)
+    yield from (indices, indices[::-1], *iter_row_permutations(indices, 4))
+
+
 def assert_accuracy_in_any_column_order(n, d, large, scales):
     correlated = (
         make_gaussian_matrix(n, d)
@@ -606,9 +612,9 @@ def assert_accuracy_in_any_column_order(n, d, large, scales):
     )
     X = (correlated + 3) * COLUMN_SCALES[scales](d, large)
     exact = compute_exact_stds(X)
-    for columns in (X.T, X.T[::-1], *iter_row_permutations(X.T, 4)):
-        assert_relative_accuracy(columns.T, exact)
-        assert_relative_accuracy(columns.T, exact, k=2)
+    for order in iter_column_orders(d):
+        assert_relative_accuracy(X[:, order], exact)
+        assert_relative_accuracy(X[:, order], exact, k=2)
 
 
 @pytest.mark.parametrize("scales", COLUMN_SCALES)
@@ -623,11 +629,59 @@ def test_pca_badly_scaled_columns_in_any_order(n, d, large, scales):
     assert_accuracy_in_any_column_order(n, d, large, scales)
 
 
+def compute_round_trip(X, k=None, **options):
+    model = pca(X, k, **options)
+    return reconstruct(model, transform(model, X))
+
+
+def assert_round_trip_in_any_column_order(X, expected, atol, **options):
+    """Assert each column to `atol`, which is a number, or an array of one for each."""
+    for order in iter_column_orders(X.shape[1]):
+        actual = compute_round_trip(X[:, order], **options)[:, np.argsort(order)]
+        assert_array_less(abs(actual - expected).max(axis=0), atol)
+
+
+def make_gdp_table():
+    """Return life expectancy, growth rate and GDP in dollars, for 190 countries."""
+    rng = np.random.default_rng(2)
+    return np.c_[
+        rng.normal(72, 8, 190), rng.normal(0.03, 0.03, 190), rng.lognormal(26, 2, 190)
+    ]
+
+
+def test_reconstruct_growth_rate_beside_gdp():
+    X = make_gdp_table()
+    assert_round_trip_in_any_column_order(X, X, [1e-12, 1e-12, 1])
+
+
 def test_reconstruct_binary_column_beside_a_large_column():
     X = np.c_[COUNTRIES[:, 2], [1, 0, 0, 1, 1]]
-    model = pca(X, variance_share=1.0)
-    assert len(model.eigenvalues) == 2
-    assert_allclose(reconstruct(model, transform(model, X))[:, 1], X[:, 1], atol=1e-9)
+    assert len(pca(X, variance_share=1.0).eigenvalues) == 2
+    assert_round_trip_in_any_column_order(X, X, [1, 1e-9], variance_share=1.0)
+
+
+def test_reconstruct_small_columns_of_three_rows_by_four():
+    X = np.array(
+        [[0.01, 4e12, 0.03, 3e12], [0.01, 9e12, 0.02, 6e12], [0.08, 2e12, 0.04, 2e12]]
+    )
+    assert_round_trip_in_any_column_order(X, X, [1e-9, 1, 1e-9, 1])
+
+
+def make_badly_scaled_table(n, d, large):
+    """Return correlated columns, the first with these scales and the rest with 0.01."""
+    shared = make_gaussian_matrix(n, 2, seed=1) @ make_gaussian_matrix(2, d, seed=2)
+    scales = np.r_[large, np.full(d - len(large), 0.01)]
+    return (make_gaussian_matrix(n, d) + shared + 3) * scales
+
+
+LARGE_SCALES = [[1e12], [1e16], [1e14, 1e14, 1e14], [1e16, 5e13], [1e16, 1e13, 1e10]]
+
+
+@pytest.mark.parametrize("large", LARGE_SCALES, ids=str)
+@pytest.mark.parametrize("shape", [(190, 5), (100, 40), (12, 30)], ids=str)
+def test_reconstruct_all_components_in_any_column_order(shape, large):
+    X = make_badly_scaled_table(*shape, large)
+    assert_round_trip_in_any_column_order(X, X, 1e-6 * X.std(axis=0))
 
 
 DEPENDENT_COLUMNS = {  # each returns new columns for X, and the rank that they add
@@ -726,13 +780,7 @@ LARGE_COLUMN_SCALES = {  # for data of n rows, so that small eigenvalues remain
 
 def assert_accuracy_on_wide_data(shape, scales):
     n, d = shape  # over 2048 columns span several blocks
-    X = (
-        make_gaussian_matrix(n, d)
-        + make_gaussian_matrix(n, 2, seed=1) @ make_gaussian_matrix(2, d, seed=2)
-        + 3
-    )
-    large = LARGE_COLUMN_SCALES[scales](n)
-    X *= np.r_[large, np.full(d - len(large), 0.01)]
+    X = make_badly_scaled_table(n, d, LARGE_COLUMN_SCALES[scales](n))
     expected = compute_exact_stds(X)
     for columns in (X.T, X.T[::-1], *iter_row_permutations(X.T, 2)):
         assert_relative_accuracy(columns.T, expected)
