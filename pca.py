@@ -361,6 +361,8 @@ def _refine_small_eigenpairs(
         # 1. Accept the eigenpairs that are not far below that one. If it is 0, all are.
         is_accurate = values >= _REFINEMENT_THRESHOLD * values[start]
         stop = int(np.count_nonzero(is_accurate))
+        if not A.uses_gram_matrix:
+            _refine_small_coefficients(M, values, vectors, start, min(stop, k))
         if stop >= k:
             return values, vectors
 
@@ -376,6 +378,27 @@ def _refine_small_eigenpairs(
         values = values[order]
         vectors = vectors[:, order]
         start = stop
+
+
+def _refine_small_coefficients(
+    C: _Floats, values: _Floats, vectors: _Floats, start: int, stop: int
+) -> None:
+    """Recompute, in place, the coefficients of vectors[:, start:stop] on small columns.
+
+    Each coefficient has an absolute error of eps, which `reconstruct` multiplies by a
+    large score. But v also equals C @ v / eigenvalue, and each element of that has an
+    error in proportion to its column's std.
+    """
+    # C does not determine the eigenpairs that are below its rounding error.
+    count = np.count_nonzero(values[:stop] > _MIN_EIGENVALUE_RATIO * values[0])
+    eigenvalues = values[start:count]
+    V = vectors[:, start:count]  # a view
+    # Estimate the error of C @ V / eigenvalues over that of V.
+    stds = C.diagonal() ** 0.5
+    error_ratios = np.outer(stds, values[0] ** 0.5 / eigenvalues)
+    is_more_accurate = error_ratios < _REFINEMENT_THRESHOLD
+    if is_more_accurate.any():
+        V[is_more_accurate] = (C @ V / eigenvalues)[is_more_accurate]
 
 
 def _compute_trailing_eigenpairs(

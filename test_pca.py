@@ -684,6 +684,36 @@ def test_reconstruct_all_components_in_any_column_order(shape, large):
     assert_round_trip_in_any_column_order(X, X, 1e-6 * X.std(axis=0))
 
 
+def compute_projection(X, large_columns, k):
+    """Return the reconstruction from k components that only these columns determine.
+
+    Each column is projected on their scores, so its error is relative to its own std.
+    """
+    mean = X.mean(axis=0)
+    U = np.linalg.svd((X - mean)[:, large_columns], full_matrices=False).U[:, :k]
+    return mean + U @ (U.T @ (X - mean))
+
+
+@pytest.mark.parametrize("options", [{"k": 1}, {"variance_share": 0.95}], ids=str)
+def test_reconstruct_growth_rate_from_the_gdp_component(options):
+    X = make_gdp_table()
+    expected = compute_projection(X, [2], 1)
+    assert_round_trip_in_any_column_order(X, expected, [1e-12, 1e-12, 1], **options)
+
+
+@pytest.mark.parametrize("large", LARGE_SCALES, ids=str)
+@pytest.mark.parametrize(
+    "shape",  # the last is large enough for subspace iteration
+    [(190, 5), (100, 40), (12, 30), (12, 70), (400, 380)],
+    ids=str,
+)
+def test_reconstruct_few_components_in_any_column_order(shape, large):
+    X = make_badly_scaled_table(*shape, large)
+    for k in range(1, len(large) + 1):
+        expected = compute_projection(X, range(len(large)), k)
+        assert_round_trip_in_any_column_order(X, expected, 1e-6 * X.std(axis=0), k=k)
+
+
 DEPENDENT_COLUMNS = {  # each returns new columns for X, and the rank that they add
     "zero": lambda X: (np.zeros((len(X), 3)), 0),
     "constant": lambda X: (np.full((len(X), 2), [0.1, 1.7e18]), 0),
