@@ -356,6 +356,9 @@ def _refine_small_eigenpairs(
     """
     values = values.copy()
     vectors = vectors.copy()
+    # For the Gram matrix, correcting eigenvectors costs a pass over A. So skip it if M
+    # resolves every eigenvalue that is kept, apart from the n-th, which is always 0.
+    is_resolved = values[min(k, len(M) - 1) - 1] >= _MIN_EIGENVALUE_RATIO * values[0]
     start = 0  # the index of the first eigenpair of the most recent eigendecomposition
     while True:
         # 1. Accept the eigenpairs that are not far below that one. If it is 0, all are.
@@ -368,8 +371,8 @@ def _refine_small_eigenpairs(
 
         # 2. Recompute the others from the data.
         V, W = np.hsplit(vectors, [stop])  # leading and trailing, as views
-        if not A.uses_gram_matrix:
-            _correct_eigenvectors(M, values[:stop], V, W)
+        if not (A.uses_gram_matrix and is_resolved):
+            _correct_eigenvectors(A, M, values[:stop], V, W)
         values[stop:], W[:] = _compute_trailing_eigenpairs(A, values, W)
 
         # 3. Set the eigenvalues that are only rounding error to 0, and sort them last.
@@ -418,16 +421,22 @@ def _compute_trailing_eigenpairs(
 _MAX_EIGENVECTOR_CORRECTION = 1e-11
 
 
-def _correct_eigenvectors(C: _Floats, values: _Floats, V: _Floats, W: _Floats) -> None:
+def _correct_eigenvectors(
+    A: _CenteredMatrix, M: _Floats, values: _Floats, V: _Floats, W: _Floats
+) -> None:
     """Remove, in place, the error of the trailing vectors W along the leading ones V.
 
     An error of eps along a large column can exceed a small component's scores. Scores
     on exact eigenvectors are uncorrelated. So if w is an exact eigenvector plus
-    error * v, then v @ C @ w = error * the eigenvalue of v.
+    error * v, then v @ M @ w = error * the eigenvalue of v.
     """
-    covariances = V.T @ (C @ W)
-    corrections = covariances / values[:, None]
-    # A larger correction is the rounding error of C, divided by a small eigenvalue.
+    # Every element of the Gram matrix has the large columns' rounding error, so use A.
+    if A.uses_gram_matrix:
+        MW = _sum_blockwise(B @ (B.T @ W) for B in A.iter_blocks()) / (len(M) - 1)
+    else:
+        MW = M @ W
+    corrections = V.T @ MW / values[:, None]
+    # A larger correction is the rounding error of M, divided by a small eigenvalue.
     corrections[abs(corrections) > _MAX_EIGENVECTOR_CORRECTION] = 0
     W -= V @ corrections
     # W is now the more accurate in small columns, so reorthogonalize V against it.
@@ -515,13 +524,26 @@ def _detect_gram_signal(A: _CenteredMatrix, U: _Floats) -> Any:
     return is_signal
 
 
+# About 10 eps: the rounding error of a column's dot product with a unit vector.
+_DOT_PRODUCT_RTOL = 2e-15
+
+
 def _compute_column_tolerances(A: _CenteredMatrix, values: _Floats) -> Any:
     """Return, for each column a of A, the magnitude below which a @ u is set to 0."""
     stds = A.column_stds
+    # Start from the rounding error of the dot product and of centering. Collinear
+    # columns pass the error of their means to one another, so take the largest.
+    mean_errors = np.spacing(abs(A.mean / A.scale))
+    tolerances = _DOT_PRODUCT_RTOL * stds + mean_errors[stds > 0].max()
+
+    # A large mean's error can exceed a whole small column, which must not be lost.
+    tolerances = np.minimum(tolerances, _COLUMN_RTOL * stds)
+
     # To keep the error bound, all columns together may lose no more variance than the
     # rank tolerance. Divide that among them in proportion to their stds.
-    max_stds = np.sqrt(stds / stds.sum() * _RANK_RTOL * values[0])
-    return np.minimum(_COLUMN_RTOL * stds, max_stds) * (len(A.X) - 1) ** 0.5
+    max_lost_variances = stds / stds.sum() * _RANK_RTOL * values[0]
+    tolerances = np.minimum(tolerances, max_lost_variances**0.5)
+    return tolerances * (len(A.X) - 1) ** 0.5  # converts a std to a column's norm
 
 
 def _iter_column_scores(

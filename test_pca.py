@@ -865,6 +865,45 @@ def test_pca_numerical_rank_of_wide_data_with_a_rounded_total(seed):
     assert_numerical_rank(X, 11)
 
 
+def compute_svd_component(X, index):
+    """Return an SVD's component, with its largest coefficient positive."""
+    v = np.linalg.svd(X - X.mean(axis=0), full_matrices=False).Vh[index]
+    return v * np.sign(v[abs(v).argmax()])
+
+
+def test_pca_wide_data_keeps_coefficients_of_nearly_equal_timestamps():
+    rng = np.random.default_rng(0)
+    start = rng.integers(17e14, 173e13, 30)
+    X = np.c_[start, start + rng.integers(0, 100, 30), 20 * rng.normal(size=(30, 70))]
+    expected = compute_svd_component(X, 1)
+    assert_allclose(expected[:2], [0.0548, -0.0548], atol=1e-4)
+    for order in iter_column_orders(72):
+        for k in (2, None):
+            model = fit_and_assert_accuracy(X[:, order], k)
+            assert_allclose(model.components[1], expected[order], atol=1e-4)
+
+
+def test_pca_wide_data_keeps_coefficients_beside_a_large_row():
+    X = np.random.default_rng(0).lognormal(0, 1, (3, 100)) * [[1e12], [2], [1]]
+    for k in (2, None):
+        component = fit_and_assert_accuracy(X, k).components[1]
+        assert np.linalg.norm(component - compute_svd_component(X, 1)) < 1e-3
+
+
+def test_pca_wide_data_with_start_end_and_duration_in_nanoseconds():
+    rng = np.random.default_rng(0)
+    start, duration = rng.integers(1.70e9, 1.73e9, 6), rng.integers(60, 36000, 6)
+    times = np.c_[start, start + duration, duration] * 1e9
+    model = fit_and_assert_accuracy(np.c_[times, rng.normal(size=(6, 62))])
+    assert model.eigenvalues[2] == pytest.approx(19.247, abs=5e-4)
+
+
+def test_pca_numerical_rank_of_wide_collinear_columns_with_an_offset():
+    rng = np.random.default_rng(0)
+    collinear = 1e8 * (100 + np.outer(rng.normal(size=20), rng.normal(size=64)))
+    assert_numerical_rank(np.c_[collinear, 0.01 * rng.normal(size=20)], 2)
+
+
 @pytest.mark.parametrize("seed", [24, 72, 76])
 def test_pca_numerical_rank_of_exponential_decays(seed):
     # The tails are so small that their null-space components pass as signal, unless
