@@ -562,6 +562,10 @@ def _iter_column_scores(
         yield Z
 
 
+# Without a lower bound on the weights, the random rows can lie in the others' span.
+_MIN_NULL_SPACE_WEIGHT = 1e-6
+
+
 def _recover_components_from_gram(
     A: _CenteredMatrix, values: _Floats, Ut: _Floats
 ) -> _Floats:
@@ -578,9 +582,13 @@ def _recover_components_from_gram(
     # Null-space components only have to be orthonormal, so they start as random rows.
     null_space = components[np.count_nonzero(values) :]
     np.random.default_rng(_SEED).standard_normal(out=null_space)
+    # Their scores are the large columns' rounding error, which `reconstruct` must not
+    # add to small columns. So weight each coefficient by its column's std.
+    stds = A.column_stds
+    null_space *= stds + _MIN_NULL_SPACE_WEIGHT * stds.max()
 
     # Reorthogonalize twice, since QR can amplify what remains of the leading rows.
-    order = np.argsort(-A.column_stds)  # QR is most accurate with large columns first
+    order = np.argsort(-stds)  # QR is most accurate with large columns first
     for _ in range(2):
         trailing -= trailing @ leading.T @ leading
         trailing[:] = trailing[:, order]  # in place, so no copy is alive during QR

@@ -420,6 +420,12 @@ def test_pca_null_space_component_is_orthogonal_for_common_seeds(seed):
     assert_allclose(V @ V.T, np.eye(2), atol=1e-9)
 
 
+def test_pca_null_space_components_are_orthogonal_on_sparse_boolean_data():
+    for seed in range(10):
+        X = np.random.default_rng(seed).random((30, 70)) < 0.005
+        fit_and_assert_accuracy(X)
+
+
 @pytest.mark.parametrize("shape", [(520, 490), (490, 520)], ids=str)
 def test_pca_error_bound_with_subspace_iteration(shape):
     for spectrum in SPECTRA:
@@ -678,10 +684,16 @@ LARGE_SCALES = [[1e12], [1e16], [1e14, 1e14, 1e14], [1e16, 5e13], [1e16, 1e13, 1
 
 
 @pytest.mark.parametrize("large", LARGE_SCALES, ids=str)
-@pytest.mark.parametrize("shape", [(190, 5), (100, 40), (12, 30)], ids=str)
+@pytest.mark.parametrize("shape", [(190, 5), (100, 40), (12, 30), (12, 70)], ids=str)
 def test_reconstruct_all_components_in_any_column_order(shape, large):
     X = make_badly_scaled_table(*shape, large)
     assert_round_trip_in_any_column_order(X, X, 1e-6 * X.std(axis=0))
+
+
+def test_reconstruct_wide_data_with_more_large_columns_than_rows():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.lognormal(28, 1, (40, 60)), rng.normal(0.05, 0.01, (40, 20))]
+    assert_round_trip_in_any_column_order(X, X, np.repeat([1, 1e-8], [60, 20]))
 
 
 def compute_projection(X, large_columns, k):
