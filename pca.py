@@ -277,7 +277,9 @@ def _compute_column_scales(X: _Array, mean: _Floats) -> _Floats:
     stds = _CenteredMatrix(X, mean, np.ones_like(mean)).column_stds
     is_constant = stds**2 < _MIN_VARIANCE  # unless its variance underflowed
     if is_constant.any():
-        for column in np.flatnonzero(is_constant & (X.min(axis=0) < X.max(axis=0))):
+        has_underflow = is_constant & (X.min(axis=0) < X.max(axis=0))
+        if has_underflow.any():
+            column = has_underflow.argmax()
             raise ValueError(
                 f"variance of column {column} of X underflows float64 "
                 f"(got {stds[column] ** 2:.3g}, below {_MIN_VARIANCE}); rescale X"
@@ -787,7 +789,8 @@ def _check_range(name: str, X: Any, array: _Array) -> None:
     for rows in _iter_slices(n, 1 + _SEARCH_BLOCK_ELEMENTS // d):
         B = array[rows].astype(float)
         is_in_range = abs(B) < _MAX_SUM_OF_SQUARES**0.5  # false for NaN
-        for i, j in np.argwhere(~is_in_range):
+        if not is_in_range.all():
+            i, j = np.argwhere(~is_in_range)[0]
             if not np.isfinite(B[i, j]):
                 rule = f"{name} must be finite, with no missing values"
             raise ValueError(

@@ -1362,9 +1362,9 @@ def format_index(row, column):
 @pytest.mark.parametrize(
     "value", [np.nan, np.inf, -np.inf, 1.0001e150, -1e200, 1.7e308]
 )
-@pytest.mark.parametrize(("row", "column"), [(0, 0), (3, 1), (69_999, 1)])
+@pytest.mark.parametrize(("row", "column"), [(0, 0), (3, 1), (259_999, 1)])
 def test_functions_reject_out_of_range_element(function, value, row, column):
-    X = make_gaussian_matrix(70_000, 2)
+    X = make_gaussian_matrix(260_000, 2)  # both X and X.T span several search blocks
     X[row, column] = value
     large = np.isfinite(value)
     rules, other = ([1e300], "missing") if large else (["finite", "missing"], "1e+300")
