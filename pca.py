@@ -277,7 +277,8 @@ def _compute_column_scales(X: _Array, mean: _Floats) -> _Floats:
     stds = _CenteredMatrix(X, mean, np.ones_like(mean)).column_stds
     is_constant = stds**2 < _MIN_VARIANCE  # unless its variance underflowed
     if is_constant.any():
-        has_underflow = is_constant & (X.min(axis=0) < X.max(axis=0))
+        # Compare in float64, where different large integers can be equal.
+        has_underflow = is_constant & (X.min(axis=0).astype(float) < X.max(axis=0))
         if has_underflow.any():
             column = has_underflow.argmax()
             raise ValueError(

@@ -1030,6 +1030,13 @@ def test_pca_standardize_keeps_small_relative_variation(offset, std, dtype):
     assert model.total_variance == pytest.approx(3)
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8", "O"])
+def test_pca_standardize_integers_that_are_equal_in_float64(dtype):
+    X = np.c_[1_700_000_000_000_000_000 + np.arange(4), [1, 5, 2, 9], [3, 1, 4, 1]]
+    expected = pca(X.astype(float), standardize=True)
+    assert_models_equal(pca(X.astype(dtype), standardize=True), expected)
+
+
 def assert_standardize_is_independent_of_dtype(convert):
     # Years, pressures and a count. All are exactly representable in float16.
     X = np.round(make_gaussian_matrix(50, 3) * [2, 1, 9]) + np.array([2020, 1013, 40])
