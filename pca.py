@@ -800,7 +800,7 @@ def _check_range(name: str, X: Any, array: _Array) -> None:
     raise ValueError(f"{rule}, got {sum_of_squares:.6g}; rescale {name}")
 
 
-_MAX_ELEMENT_CHARACTERS = 40  # shown in an error message
+_MAX_ELEMENT_CHARACTERS = 48  # shown in an error message: enough for a NumPy date
 
 
 def _format_invalid_element(X: Any, element: object, row: Any, column: Any) -> str:
@@ -809,7 +809,10 @@ def _format_invalid_element(X: Any, element: object, row: Any, column: Any) -> s
     column_name = repr(names[column]) if names else column
     if isinstance(element, np.character | np.inexact):
         element = element.item()  # shows as '?' or nan, and not as np.str_('?')
-    return f"{element!r:.{_MAX_ELEMENT_CHARACTERS}} at row {row}, column {column_name}"
+    text = repr(element)
+    if len(text) > _MAX_ELEMENT_CHARACTERS:
+        text = text[:_MAX_ELEMENT_CHARACTERS] + "..."
+    return f"{text} at row {row}, column {column_name}"
 
 
 def _check_arguments(

@@ -1485,11 +1485,20 @@ def test_pca_error_shows_element_as_python_scalar(element):
     assert "np." not in str(error.value)
 
 
-def test_pca_error_truncates_long_string():
+@pytest.mark.parametrize("element", ["x" * 5000, b"x" * 5000, {*range(999)}], ids=type)
+def test_pca_error_truncates_long_element_with_an_ellipsis(element):
     with assert_raises_with_substrings(TypeError, *format_index(1, 1)) as error:
-        pca([[1, 2], [3, "x" * 5000]])
-    assert "xxx" in str(error.value)
+        pca([[1, 2], [3, element]])
+    assert repr(element)[:40] in str(error.value)
+    assert "..." in str(error.value)
     assert len(str(error.value)) < 100
+
+
+def test_pca_error_shows_a_whole_date():
+    dates = np.full((2, 2), DATE, "M8[ns]")
+    with assert_raises_with_substrings(TypeError, repr(dates[0, 0])) as error:
+        pca(dates)
+    assert "..." not in str(error.value)
 
 
 @pytest.mark.parametrize("dtype", ["c16", "M8[ns]", "m8[ns]"])

@@ -166,6 +166,12 @@ def test_functions_reject_nonreal_element_in_frame(
     )
 
 
+def test_pca_error_shows_a_whole_date_of_a_frame(frame_constructor):
+    dates = np.full(2, DATE, "M8[ns]")
+    with assert_raises_with_substrings(TypeError, repr(dates[0])):
+        pca(frame_constructor({"a": [1, 2], "b": dates}))
+
+
 def test_pca_keeps_decimal_precision_beside_float32(frame_constructor):
     frame = frame_constructor(
         {"a": np.float32([1, 2]), "b": [Decimal("0.1"), Decimal("0.3")]}
