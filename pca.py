@@ -134,7 +134,7 @@ def pca(
     if variance_share is not None:
         k = _select_component_count(values, float(variance_share), n)
     values, vectors = _refine_small_eigenpairs(A, M, values, vectors, k)
-    # Despite rounding error, the ratio is at most 1, and is 1 if nothing is discarded.
+    # Despite rounding error, the ratio is at most 1, and is 1 at k = min(n, d).
     ratio = min(values[:k].sum() / total_variance, 1) if k < min(n, d) else 1
     if variance_share == 1:  # keep the numerical rank, known only after refinement
         k = int(np.count_nonzero(values[:k]))
@@ -197,7 +197,7 @@ class _CenteredMatrix:
 
     @property
     def uses_gram_matrix(self) -> bool:
-        """Whether to decompose the Gram matrix, because C would be much larger."""
+        """Whether to decompose the Gram matrix, because it is smaller than C."""
         n, d = self.X.shape
         return bool(d > max(n, _GRAM_COLUMN_THRESHOLD))
 
@@ -224,7 +224,7 @@ class _CenteredMatrix:
 
     def sum_columns(self, squared: bool = False) -> _Floats:
         """Return the column sums of A, or of its squared elements."""
-        # A product with a vector of ones is much faster than B.sum(axis=0).
+        # For most blocks, a product with a vector of ones is faster than B.sum(axis=0).
         sums = (np.ones(len(B)) @ (B * B if squared else B) for B in self.iter_blocks())
         # Column blocks give complete sums, and row blocks give partial sums.
         return np.hstack(list(sums)) if self.uses_gram_matrix else _sum_blockwise(sums)
@@ -878,7 +878,7 @@ def _check_column_count(name: str, array: _Array, count: int) -> None:
 
 
 def _check_model(model: PCA) -> None:
-    """Reject fields that are inconsistent, or that would make a result infinite."""
+    """Reject mismatched shapes, nonfinite values, a zero scale or an invalid ratio."""
     k, d = np.atleast_2d(model.components).shape[-2:]  # two sizes for any ndim
     shapes = {"components": (k, d), "mean": (d,), "eigenvalues": (k,), "scale": (d,)}
     for name, shape in shapes.items():
