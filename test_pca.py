@@ -883,13 +883,15 @@ def compute_svd_component(X, index):
     return v * np.sign(v[abs(v).argmax()])
 
 
-def test_pca_wide_data_keeps_coefficients_of_nearly_equal_timestamps():
+@pytest.mark.parametrize("constant", [0, 1.7e18])
+def test_pca_wide_data_keeps_coefficients_of_nearly_equal_timestamps(constant):
     rng = np.random.default_rng(0)
     start = rng.integers(17e14, 173e13, 30)
     X = np.c_[start, start + rng.integers(0, 100, 30), 20 * rng.normal(size=(30, 70))]
-    expected = compute_svd_component(X, 1)
+    expected = np.r_[compute_svd_component(X, 1), 0]
+    X = np.c_[X, np.full(30, constant)]  # its mean is exact, so it adds no error
     assert_allclose(expected[:2], [0.0548, -0.0548], atol=1e-4)
-    for order in iter_column_orders(72):
+    for order in iter_column_orders(73):
         for k in (2, None):
             model = fit_and_assert_accuracy(X[:, order], k)
             assert_allclose(model.components[1], expected[order], atol=1e-4)
@@ -933,6 +935,15 @@ def test_pca_orthonormal_components_near_the_rank_tolerance():
         V = np.linalg.qr(sparse + np.eye(71, 30)).Q
         stds = np.r_[1, 10 ** rng.uniform(-13.3, -11.5, 29)]
         fit_and_assert_accuracy(np.linalg.qr(rng.normal(size=(70, 30))).Q * stds @ V.T)
+
+
+def test_pca_orthonormal_components_of_duplicated_graded_columns_and_zero_columns():
+    # A spurious eigenvalue's component can lie along the zero columns.
+    for seed in range(5):
+        graded = make_gaussian_matrix(40, 8, seed=seed) * np.geomspace(1e16, 1, 8)
+        X = np.c_[np.zeros((40, 2)), graded, graded]
+        for order in iter_column_orders(18):
+            fit_and_assert_accuracy(X[:, order])
 
 
 def test_pca_numerical_rank_of_duplicated_smooth_columns():
