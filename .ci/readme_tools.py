@@ -1,6 +1,7 @@
 """Run the README's code and read its numbers, without depending on its wording.
 
-A comment such as <!-- test: short_version --> names the code block that follows it.
+A comment such as <!-- test: short_version --> names the code block or the paragraph
+that follows it. The exercises are named by number, as exercise_1 and answer_1.
 """
 
 import contextlib
@@ -11,6 +12,11 @@ from types import SimpleNamespace
 
 README = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
 BLOCKS = dict(re.findall(r"(?s)<!-- test: (\w+) -->\n```python\n(.*?)```", README))
+PARAGRAPHS = dict(re.findall(r"(?s)<!-- test: (\w+) -->\n(?!```)(.*?)\n\n", README))
+for number, exercise, answer in re.findall(
+    r"(?ms)^(\d)\. (.*?)<details>(.*?)</details>", README.split("## Exercises")[1]
+):
+    PARAGRAPHS |= {f"exercise_{number}": exercise, f"answer_{number}": answer}
 NUMBER_PATTERN = r"-?\d+(?:\.\d+)?(?:e-?\d+)?"
 
 
@@ -34,12 +40,10 @@ def parse_expected_output(source):
     return re.findall(r"^print\(.*\)  # (.*)", source, re.MULTILINE)
 
 
-def assert_readme_states_numbers(*expected):
-    """Assert that one paragraph has all these numbers, in this order."""
-    expected = [round(float(number), 9) for number in expected]
-    for paragraph in README.replace("\N{MINUS SIGN}", "-").split("\n\n"):
-        numbers = map(float, re.findall(NUMBER_PATTERN, paragraph))
+def assert_readme_states_numbers(name, *expected):
+    """Assert that the named paragraph has all these numbers, in this order."""
+    paragraph = PARAGRAPHS[name].replace("\N{MINUS SIGN}", "-")
+    numbers = map(float, re.findall(NUMBER_PATTERN, paragraph))
+    for number in expected:
         # `in` consumes the iterator, so each match must come after the previous one.
-        if all(number in numbers for number in expected):
-            return
-    raise AssertionError(f"no paragraph of the README has the numbers {expected}")
+        assert round(float(number), 9) in numbers, f"{name} lacks the number {number}"

@@ -29,6 +29,7 @@ def test_readme_worked_example_numbers(points):
     (a, b), (_, c) = A.T @ A
     first, second = 3 * model.eigenvalues
     assert_readme_states_numbers(
+        "worked_example",
         *model.mean,
         *A.flat,
         *(A.T @ A).flat,
@@ -46,8 +47,10 @@ def test_readme_worked_example_reconstruction(points):
     assert_allclose(abs(lesson.scores), abs(Z), atol=1e-12)
     assert_allclose(lesson.X_reconstructed, [*points[:2], model.mean, model.mean])
     errors = np.linalg.norm(points - lesson.X_reconstructed, axis=1)
-    assert_readme_states_numbers(*Z.flat, errors.max())
-    assert_readme_states_numbers(*errors[2:], 3, np.sum(errors**2), 3)
+    assert_readme_states_numbers("worked_example_scores", *Z.flat, errors.max())
+    assert_readme_states_numbers(
+        "worked_example_error", *errors[2:], 3, np.sum(errors**2), 3
+    )
 
 
 def test_readme_exercise_on_a_new_point(points):
@@ -55,8 +58,9 @@ def test_readme_exercise_on_a_new_point(points):
     score, discarded_score = transform(pca(points), point)
     reconstructed = reconstruct(model, [score])
     assert np.linalg.norm(point - reconstructed) == pytest.approx(discarded_score)
-    assert_readme_states_numbers(*point)
+    assert_readme_states_numbers("exercise_1", *point)
     assert_readme_states_numbers(
+        "answer_1",
         *(point - model.mean),
         score,
         *(*model.mean, score, *model.components[0]),
@@ -68,9 +72,12 @@ def test_readme_exercise_on_a_new_point(points):
 def test_readme_exercise_on_a_covariance_matrix():
     C = np.array([[5, 2], [2, 2]])
     model = pca(make_data_with_stds(9, 2, [1, 1]) @ np.linalg.cholesky(C).T)
-    assert_readme_states_numbers(*C.flat)
+    assert_readme_states_numbers("exercise_2", *C.flat)
     assert_readme_states_numbers(
+        "answer_2",
+        *(C[0, 0], C[1, 1], C[0, 1]),  # the characteristic polynomial
         *model.eigenvalues,
+        *(*C[0], model.eigenvalues[0]),  # the first row of C v = eigenvalue * v
         *(*model.components[0] * 5**0.5, 5),
         *(model.eigenvalues[0], model.total_variance),
     )
@@ -80,8 +87,9 @@ def test_readme_exercise_on_choosing_k():
     X = make_data_with_stds(101, 4, np.sqrt([6, 3, 0.8, 0.2]))
     full, model = pca(X), pca(X, variance_share=0.95)
     squared_error = np.sum((X - reconstruct(model, transform(model, X))) ** 2)
-    assert_readme_states_numbers(len(X), *full.eigenvalues, 95)
+    assert_readme_states_numbers("exercise_3", len(X), *full.eigenvalues, 95)
     assert_readme_states_numbers(
+        "answer_3",
         *100 * full.axis_shares.cumsum(),
         len(model.components),
         *(len(X) - 1, full.eigenvalues[-1], squared_error),
@@ -91,14 +99,15 @@ def test_readme_exercise_on_choosing_k():
 def test_readme_exercise_on_units(points):
     model = pca(points * [100, 1], 1)
     percentage = round(100 * model.variance_share, 2)
-    assert_readme_states_numbers(*model.components[0].round(3), percentage)
+    assert_readme_states_numbers("exercise_4", 100)
+    assert_readme_states_numbers("answer_4", *model.components[0].round(3), percentage)
 
 
 def test_readme_exercise_on_a_total():
     a, b = IRIS.T[:2]
     model = pca(np.c_[a, b, a + b])
     coefficients = model.components[-1] * 3**0.5
-    assert_readme_states_numbers(model.eigenvalues[-1], *coefficients, 3)
+    assert_readme_states_numbers("answer_5", model.eigenvalues[-1], *coefficients, 3)
 
 
 @pytest.mark.parametrize("X", [IRIS, IRIS.T, US_ARRESTS, LONGLEY], ids=np.shape)

@@ -105,7 +105,9 @@ def test_plot_pca_summary_labels_show_explained_variance(recipe):
 
 def test_plot_pca_summary_of_iris_matches_its_description(recipe):
     model = recipe.iris_model
-    assert_readme_states_numbers(round(100 * model.axis_shares[0], 1))
+    assert_readme_states_numbers(
+        "iris_description", round(100 * model.axis_shares[0], 1)
+    )
     assert (
         recipe.iris.feature_names[model.components[0].argmax()] == "petal length (cm)"
     )

@@ -141,7 +141,9 @@ def test_whitening_recipe_has_the_stated_accuracies():
         accuracies.append(
             [classifier.fit(Z[train], y[train]).score(Z[test], y[test]) for Z in inputs]
         )
-    assert_readme_states_numbers(*np.mean(accuracies, axis=0).round(2), 0.999)
+    assert_readme_states_numbers(
+        "whitening_accuracies", *np.mean(accuracies, axis=0).round(2), 0.999
+    )
 
 
 # ---- Anomaly scores -----------------------------------------------------------------
@@ -270,7 +272,9 @@ def test_pca_transformer_pipeline_has_the_stated_accuracies_and_an_inverse():
     pipeline[1].set_params(k=2)
     scaled = cross_val_score(pipeline, X, y).mean()
     unscaled = cross_val_score(pipeline[1:], X, y).mean()
-    assert_readme_states_numbers(2, scaled.round(2), unscaled.round(2))
+    assert_readme_states_numbers(
+        "pipeline_accuracies", 2, scaled.round(2), unscaled.round(2)
+    )
     reducer, model = pipeline[:-1].fit(X), pca(X, 2, standardize=True)
     actual = reducer.inverse_transform(reducer.transform(X))
     assert_allclose(actual, reconstruct(model, transform(model, X)))
