@@ -36,16 +36,14 @@ from test_pca import (
         ("four_steps", "X_reconstructed"),
         ("power_iteration", "second"),
         ("recipe_whitening", "Z_whitened"),
-        ("recipe_anomaly_scores", "squared_prediction_error"),
-        ("recipe_anomaly_scores", "t_squared"),
     ],
 )
 def test_readme_block_accepts_a_frame(name, variable, frame_constructor):
     # The first example's points in another order, so that ignoring the frame fails.
     X = np.array([[14, 17], [16, 28], [6, 23], [4, 12]])
     frame = frame_constructor({"a": X[:, 0], "b": X[:, 1]})
-    actual = run_block(name, X=frame, model=pca(frame, 1))
-    expected = run_block(name, X=X, model=pca(X, 1))
+    actual = run_block(name, X=frame)
+    expected = run_block(name, X=X)
     assert actual.output == parse_expected_output(BLOCKS[name])
     assert_allclose(getattr(actual, variable), getattr(expected, variable), atol=1e-9)
 
@@ -149,50 +147,72 @@ def test_whitening_recipe_has_the_stated_accuracies():
 # ---- Anomaly scores -----------------------------------------------------------------
 
 
-def test_anomaly_recipe_separates_the_two_kinds_of_outlier():
-    result = run_block("recipe_anomaly_scores", X=[[610, 820], [14, 17]])
-    assert_allclose(result.squared_prediction_error, [0, 25], atol=1e-9)
-    assert_allclose(result.t_squared, [15_000, 0], atol=1e-9)
+@pytest.fixture
+def anomaly():
+    """The recipe's namespace, with the first example's X and model."""
+    return run_block("recipe_anomaly_scores")
 
 
-def test_anomaly_recipe_standardizes_all_but_constant_columns():
+def test_anomaly_recipe_separates_the_two_kinds_of_outlier(anomaly, frame_constructor):
+    frame = frame_constructor({"a": [610, 14], "b": [820, 17]})
+    for X in (frame, [[610, 820], [14, 17]]):
+        errors = anomaly.compute_squared_prediction_error(anomaly.model, X)
+        assert_allclose(errors, [0, 25], atol=1e-9)
+        t_squared = anomaly.compute_t_squared(anomaly.model, X)
+        assert_allclose(t_squared, [15_000, 0], atol=1e-9)
+
+
+def test_anomaly_recipe_standardizes_all_but_constant_columns(anomaly):
     model = pca([[0, 0, 7], [1, 2000, 7], [2, 1000, 7]], 1, standardize=True)
-    X = [[2, 0, 7], [1, 1000, 10]]
-    result = run_block("recipe_anomaly_scores", X=X, model=model)
-    assert_allclose(result.squared_prediction_error, [1**2 + 1**2, 3**2])
+    errors = anomaly.compute_squared_prediction_error(model, [[2, 0, 7], [1, 1000, 10]])
+    assert_allclose(errors, [1**2 + 1**2, 3**2])
 
 
-@pytest.mark.parametrize(
-    ("X", "options"),
-    [
-        (IRIS, {"variance_share": 0.999, "standardize": True}),  # selects k = d
-        (np.c_[IRIS, IRIS.sum(axis=1)], {"k": 4}),  # k is the rank, below d
-        (np.c_[IRIS, np.ones((150, 2))], {"k": 5}),  # keeps a zero eigenvalue
-        (IRIS * [1e16, 1, 1, 1], {"k": 1}),
-    ],
-)
-def test_anomaly_recipe_rejects_a_model_with_no_residual_variance(X, options):
-    with assert_raises_with_substrings(ValueError, "variance", "k", "standardize"):
-        run_block("recipe_anomaly_scores", X=X, model=pca(X, **options))
-    model = pca(X, 3, standardize=True)  # follows the error's advice
-    result = run_block("recipe_anomaly_scores", X=X, model=model)
-    expected = model.total_variance - model.eigenvalues.sum()
-    assert_allclose(result.squared_prediction_error.sum() / (len(X) - 1), expected)
+def test_compute_t_squared_accepts_all_components(anomaly):
+    model = pca(anomaly.X)
+    assert_allclose(anomaly.compute_t_squared(model, anomaly.X), [1.5] * 4)
+    assert anomaly.compute_t_squared(model, anomaly.X[0]) == pytest.approx(1.5)
 
 
-def test_anomaly_recipe_on_wide_data_needs_a_small_k_and_held_out_rows():
+def test_compute_t_squared_rejects_a_zero_eigenvalue(anomaly):
+    X = np.c_[IRIS, np.ones((150, 2))]
+    with assert_raises_with_substrings(ValueError, "zero eigenvalue", "k=5"):
+        anomaly.compute_t_squared(pca(X, 5), X)
+    assert anomaly.compute_t_squared(pca(X, 4), X).sum() == pytest.approx(4 * 149)
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]], ids=str)
+def test_anomaly_recipe_accepts_a_dominant_column(anomaly, order):
+    X = np.array([[1e12, 1], [2e12, 5], [3e12, 2], [4e12, 9]])[:, order]
+    errors = anomaly.compute_squared_prediction_error(pca(X, 1), X)
+    assert_allclose(errors, [0.01, 3.24, 10.89, 2.56], atol=1e-6)
+    assert_allclose(anomaly.compute_t_squared(pca(X, 1), X), [1.35, 0.15, 0.15, 1.35])
+
+
+def test_compute_squared_prediction_error_detects_a_wrong_total(anomaly):
+    X = np.c_[IRIS, IRIS.sum(axis=1)]
+    model = pca(X, 4)  # it discards only (1, 1, 1, 1, -1) / sqrt(5)
+    X[0, 4] += 1
+    errors = anomaly.compute_squared_prediction_error(model, X)
+    assert_allclose(errors, np.r_[1 / 5, np.zeros(149)], atol=1e-20)
+
+
+def test_compute_squared_prediction_error_rejects_all_components(anomaly):
+    model = pca(IRIS, variance_share=0.999, standardize=True)
+    with assert_raises_with_substrings(ValueError, "k=4", "d=4"):
+        anomaly.compute_squared_prediction_error(model, IRIS)
+
+
+def test_anomaly_recipe_on_wide_data_needs_a_small_k_and_held_out_rows(anomaly):
     signal = 3 * make_gaussian_matrix(230, 3) @ make_gaussian_matrix(3, 500, seed=1)
     rows = signal + make_gaussian_matrix(230, 500, seed=2)
     X_train, X_held_out, X_normal = np.split(rows, [30, 130])
     model = pca(X_train, 29)  # whitening makes every training row equally distant
-    t_squared = np.sum(transform(model, X_train) ** 2 / model.eigenvalues, axis=1)
-    assert_allclose(t_squared, 29**2 / 30)
-    with assert_raises_with_substrings(ValueError, "k=29"):
-        run_block("recipe_anomaly_scores", X=X_train, model=model)
+    assert_allclose(anomaly.compute_t_squared(model, X_train), 29**2 / 30)
+    assert anomaly.compute_squared_prediction_error(model, X_train).max() < 1e-20
 
     def compute_errors(X):
-        result = run_block("recipe_anomaly_scores", X=X, model=pca(X_train, 3))
-        return result.squared_prediction_error
+        return anomaly.compute_squared_prediction_error(pca(X_train, 3), X)
 
     threshold = np.quantile(compute_errors(X_held_out), 0.99)
     assert np.mean(compute_errors(X_normal) > threshold) < 0.1
