@@ -1,8 +1,8 @@
 """Tests of the README's recipes, and of its code on data frames."""
 
 import dataclasses
-import itertools
 import re
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
@@ -239,31 +239,56 @@ def compute_scores_from_file(model, X):
         return run_block("scoring_without_module").compute_scores(saved, X)
 
 
-def test_compute_scores_orders_a_frame_by_the_saved_names(frame_constructor):
-    columns = dict(zip("abcd", IRIS.T, strict=True))
-    model = pca(frame_constructor(columns), 2, standardize=True)
-    for order in ("abcd", "cadb"):
-        X = frame_constructor({name: columns[name] for name in order})
-        assert_allclose(compute_scores_from_file(model, X), transform(model, IRIS))
-    with assert_raises_with_substrings(ValueError, "'d'"):
-        compute_scores_from_file(
-            model, frame_constructor({"e": columns.pop("d"), **columns})
-        )
+@pytest.mark.parametrize(
+    "names",
+    [
+        list("abcd"),
+        [1990, 2000, 2010, 2020],
+        pd.date_range("2020", periods=4),
+        pd.MultiIndex.from_product([["a", "b"], [1, 2]]),
+    ],
+    ids=["strings", "integers", "dates", "levels"],
+)
+def test_compute_scores_selects_pandas_columns_by_name(names):
+    frame = pd.DataFrame(IRIS, columns=names)
+    model = pca(frame, 2, standardize=True)
+    X = frame.iloc[:, [2, 0, 3, 1]].copy()
+    X.insert(0, ("species", "name"), "setosa")
+    original = X.copy()
+    assert_allclose(compute_scores_from_file(model, X), transform(model, IRIS))
+    assert X.equals(original)
 
 
-def test_compute_scores_orders_integer_names_and_a_series():
-    frame = pd.DataFrame(IRIS, columns=[1990, 2000, 2010, 2020])
-    model, X = pca(frame, 2), frame.iloc[:, [2, 0, 3, 1]]
-    Z = transform(model, frame)
-    assert_allclose(compute_scores_from_file(model, X), Z)
-    assert_allclose(compute_scores_from_file(model, X.iloc[7]), Z[7])
+def test_compute_scores_rejects_a_missing_or_repeated_name():
+    frame = pd.DataFrame(IRIS, columns=list("abcd"))
+    with assert_raises_with_substrings(KeyError, "'d'"):
+        compute_scores_from_file(pca(frame), frame.rename(columns={"d": "e"}))
+    frame = frame.rename(columns={"d": "a"})
+    with assert_raises_with_substrings(ValueError, 4, "columns"):
+        compute_scores_from_file(pca(frame), frame)
 
 
-def test_compute_scores_matches_by_position_without_unique_names():
-    frame = pd.DataFrame(IRIS, columns=list("aabc"))
-    for X_train, X in itertools.product([IRIS, frame], repeat=2):
+def test_compute_scores_matches_by_position_without_names():
+    frame = pd.DataFrame(IRIS, columns=list("abcd"))
+    for X_train, X in [(IRIS, IRIS), (IRIS, frame), (frame, IRIS.tolist())]:
         model = pca(X_train, 2, standardize=True)
-        assert_allclose(compute_scores_from_file(model, X), transform(model, IRIS))
+        Z = transform(model, IRIS)
+        assert_allclose(compute_scores_from_file(model, X), Z)
+        assert_allclose(compute_scores_from_file(model, IRIS[7]), Z[7])
+
+
+@pytest.mark.parametrize("X", [[[16], [28]], [16], np.ones((2, 3))], ids=np.shape)
+def test_compute_scores_rejects_wrong_column_count(X):
+    with assert_raises_with_substrings(ValueError, "X", 2, np.shape(X)):
+        compute_scores_from_file(pca(IRIS[:, :2]), X)
+
+
+@pytest.mark.parametrize("path", ["pandas.Series", "polars.DataFrame", "pyarrow.table"])
+def test_compute_scores_rejects_other_containers_with_names(path):
+    model = pca(pd.DataFrame(IRIS[:, :2], columns=["a", "b"]))
+    X = resolve_name(path)({"b": [3], "a": [5]})
+    with assert_raises_with_substrings(TypeError, "pandas", type(X).__name__):
+        compute_scores_from_file(model, X)
 
 
 # ---- scikit-learn -------------------------------------------------------------------
