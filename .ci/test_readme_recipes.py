@@ -73,22 +73,29 @@ def test_loadings_recipe_aligns_scores_on_a_repeated_index(row_count, monkeypatc
     wine = load_wine(as_frame=True).frame
     frame = pd.concat([wine[:row_count], wine[-row_count:].reset_index(drop=True)])
     result = run_loadings_recipe(frame, monkeypatch)
-    features, components = list(result.loadings.index), list(result.loadings.columns)
-    scored = result.wine_with_scores
-    assert scored[frame.columns].equals(frame)
-    assert scored["PC1"].isna().tolist() == frame["ash"].isna().tolist()
-    complete = scored.dropna()
-    assert len(complete) == len(frame) - 1
-    expected = transform(result.wine_model, complete[features])
-    assert_allclose(complete[components], expected)
-    assert_allclose(result.loadings, complete.corr().loc[features, components])
+    features = frame[frame["ash"].notna()].drop(columns="target")
+    assert len(features) == len(frame) - 1
+    assert result.wine_scores.index.equals(features.index)
+    assert_allclose(result.wine_scores, transform(result.wine_model, features))
+    d = features.shape[1]
+    correlations = np.corrcoef(features.T, result.wine_scores.T)[:d, d:]
+    assert_allclose(result.loadings, correlations)
+    assert result.loadings.index.equals(features.columns)
+
+
+def test_loadings_recipe_gives_an_incomplete_row_no_old_score(monkeypatch):
+    frame = load_wine(as_frame=True).frame.assign(PC1=99.0, PC2=99.0)
+    scores = run_loadings_recipe(frame, monkeypatch).wine_scores
+    assert list(scores) == ["PC1", "PC2", "PC3"]
+    assert scores.index.equals(frame.index.drop(3))
+    assert_allclose(scores.mean(), 0, atol=1e-12)
 
 
 def test_loadings_recipe_prints_the_complete_row_count(monkeypatch):
     X = make_gaussian_matrix(100, 60)
     X[make_gaussian_matrix(100, 60, seed=1) > 1.645] = np.nan  # 5% of the elements
     result = run_loadings_recipe(pd.DataFrame(X).assign(target=0), monkeypatch)
-    row_count = result.wine_with_scores["PC1"].count()
+    row_count = len(result.wine_scores)
     assert row_count < 10
     assert re.findall(r"\d+", result.output[0]) == [str(row_count), "100"]
 
