@@ -14,6 +14,7 @@ from readme_tools import (
     parse_expected_output,
     run_block,
 )
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -316,6 +317,14 @@ def test_pca_transformer_accepts_and_returns_a_frame():
     Z = transformer.set_output(transform="pandas").fit_transform(frame)
     assert (list(Z), list(Z.index)) == (["PC1", "PC2"], list(frame.index))
     assert_allclose(Z, transform(pca(frame, 2), frame))
+
+
+def test_pca_transformer_takes_the_variance_share_that_its_error_advises():
+    transformer_class = run_block("recipe_pipeline").PCATransformer
+    with assert_raises_with_substrings(TypeError, "variance_share"):
+        transformer_class(0.95).fit(IRIS)
+    transformer = clone(transformer_class(variance_share=0.95)).fit(IRIS)
+    assert_models_equal(transformer.model_, pca(IRIS, 2))
 
 
 def test_pca_transformer_pipeline_has_the_stated_accuracies_and_an_inverse():
