@@ -14,10 +14,12 @@ from readme_tools import (
     parse_expected_output,
     run_block,
 )
+from sklearn import decomposition
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Bunch
 
 from pca import pca, reconstruct, transform
@@ -309,6 +311,25 @@ def test_sklearn_recipe_matches_on_iris_and_up_to_sign_on_a_tie():
     X = IRIS[:, :2] / IRIS[:, :2].std(axis=0)
     result = run_block("recipe_sklearn", X=X)
     assert_allclose(abs(result.Z), abs(result.Z_sklearn), atol=1e-9)
+
+
+def test_sklearn_recipe_matches_where_the_default_solver_is_approximate():
+    X = load_digits().data[:600]
+    result = run_block("recipe_sklearn", X=X)
+    assert result.output == ["True"]
+    default = decomposition.PCA(2, random_state=0).fit_transform(X)
+    assert not np.allclose(default, result.Z)
+
+
+def test_sklearn_recipe_states_the_factor_of_standard_scaler():
+    X = run_block("recipe_sklearn").X
+    Z_sklearn = run_block(
+        "recipe_sklearn", X=StandardScaler().fit_transform(X)
+    ).Z_sklearn
+    Z = transform(pca(X, standardize=True), X)
+    assert_allclose(abs(Z_sklearn), abs(Z) * (4 / 3) ** 0.5)
+    scores = abs(Z_sklearn[0, 0]), Z[0, 0]
+    assert_readme_states_numbers("sklearn_scores", *np.round(scores, 3))
 
 
 def test_pca_transformer_accepts_and_returns_a_frame():
