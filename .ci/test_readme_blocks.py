@@ -20,6 +20,7 @@ def test_readme_block_prints_expected_output(name):
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_readme_block_runs_in_the_repl(name, capsys):
+    # A block with a class needs fmt:off, or the formatter adds blank lines to it.
     console = code.InteractiveConsole(vars(run_source("")))
     for line in [*BLOCKS[name].splitlines(), ""]:  # a blank line ends a definition
         console.push(line)

@@ -136,7 +136,7 @@ def test_whitening_recipe_gives_mahalanobis_distances_of_new_rows():
     assert_allclose(np.sum(result.Z_whitened**2, axis=1), expected)
 
 
-def test_whitening_recipe_has_the_stated_accuracies():
+def test_whitening_recipe_keeps_the_accuracy_that_small_components_would_lose():
     X, y = load_breast_cancer(return_X_y=True)
     accuracies = []
     for train, test in StratifiedKFold(5).split(X, y):
@@ -149,9 +149,7 @@ def test_whitening_recipe_has_the_stated_accuracies():
         accuracies.append(
             [classifier.fit(Z[train], y[train]).score(Z[test], y[test]) for Z in inputs]
         )
-    assert_readme_states_numbers(
-        "whitening_accuracies", *np.mean(accuracies, axis=0).round(2), 0.999
-    )
+    assert_allclose(np.mean(accuracies, axis=0), [0.96, 0.95, 0.85], atol=0.005)
 
 
 # ---- Anomaly scores -----------------------------------------------------------------
@@ -348,15 +346,13 @@ def test_pca_transformer_takes_the_variance_share_that_its_error_advises():
     assert_models_equal(transformer.model_, pca(IRIS, 2))
 
 
-def test_pca_transformer_pipeline_has_the_stated_accuracies_and_an_inverse():
+def test_pca_transformer_pipeline_needs_its_scaler_and_has_an_inverse():
     X, y = load_wine(return_X_y=True)
     pipeline = run_block("recipe_pipeline").pipeline
     pipeline[1].set_params(k=2)
     scaled = cross_val_score(pipeline, X, y).mean()
     unscaled = cross_val_score(pipeline[1:], X, y).mean()
-    assert_readme_states_numbers(
-        "pipeline_accuracies", 2, scaled.round(2), unscaled.round(2)
-    )
+    assert_allclose([scaled, unscaled], [0.96, 0.70], atol=0.005)
     reducer, model = pipeline[:-1].fit(X), pca(X, 2, standardize=True)
     actual = reducer.inverse_transform(reducer.transform(X))
     assert_allclose(actual, reconstruct(model, transform(model, X)))
