@@ -36,7 +36,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 __all__ = ["PCA", "pca", "reconstruct", "transform"]
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 _Array = NDArray[Any]  # of any dtype
 _Floats = NDArray[np.float64]
