@@ -800,7 +800,7 @@ def _check_range(name: str, X: Any, array: _Array) -> None:
     raise ValueError(f"{rule}, got {sum_of_squares:.6g}; rescale {name}")
 
 
-_MAX_ELEMENT_CHARACTERS = 48  # shown in an error message: enough for a NumPy date
+_MAX_ELEMENT_CHARACTERS = 49  # shown in an error message: enough for a NumPy date
 
 
 def _format_invalid_element(X: Any, element: object, row: Any, column: Any) -> str:
